@@ -5,6 +5,7 @@ python -m benchmarks.seams [--backgrounds PHOTOS] [--limits] [--picture FILE] [-
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 import click
@@ -23,6 +24,7 @@ from edgestitch.measure.objects import (
     WHOLE,
     MakeBlender,
     baseline_blender,
+    both_shown,
     model_blender,
     pixels_shown,
     score_crossings,
@@ -30,7 +32,7 @@ from edgestitch.measure.objects import (
 from edgestitch.rig.estimate import estimate_rig
 from edgestitch.rig.maps import Image
 from edgestitch.simulate import rigs
-from edgestitch.simulate.crossings import Crossing, crossings
+from edgestitch.simulate.crossings import Crossing, crossings, meetings
 from edgestitch.simulate.cutouts import HELD_OUT, Cutout
 from edgestitch.simulate.render import Simulator
 from edgestitch.video.footage import Footage
@@ -44,8 +46,12 @@ COLUMNS = (
 )
 
 
+def percentages(*shares: float) -> list[str]:
+    return [f"{share:.1%}" for share in shares]
+
+
 def object_row(clips: Sequence[Crossing], make_blender: MakeBlender) -> list[str]:
-    return [f"{share:.1%}" for share in vars(score_crossings(clips, make_blender)).values()]
+    return percentages(*astuple(score_crossings(clips, make_blender)))
 
 
 def limits(blender: MakeBlender, photos: Sequence[Image], count: int) -> Table:
@@ -122,10 +128,11 @@ def main(
         write_image(picture_path, picture(peers | {model: ours}))
     clips = list(crossings(photos, count))
     scores = score_crossings(clips, ours)
-    table = Table("method", *COLUMNS)
+    pairs = list(meetings(photos, count // 2))
+    table = Table("method", *COLUMNS, "two objects: frames with both")
     for name, peer in peers.items() if with_baselines else ():
-        table.add_row(name, *object_row(clips, peer))
-    table.add_row(model, *(f"{share:.1%}" for share in vars(scores).values()))
+        table.add_row(name, *percentages(*astuple(score_crossings(clips, peer)), both_shown(pairs, peer)))
+    table.add_row(model, *percentages(*astuple(scores), both_shown(pairs, ours)))
     stdout.print(table)
     if with_limits:
         stdout.print(limits(ours, photos, count // 3))

@@ -54,9 +54,22 @@ def shares_shown(crossing: Crossing, blend: Blender) -> list[float]:
     shares = []
     for frame in crossing.frames():
         _, weight = blend(frame.views)
-        if frame.seen_whole:
+        if any(frame.whole):
             shares.append(pixels_shown(weight, frame.objects) / crossing.area)
     return shares
+
+
+def both_shown(meetings: Iterable[Crossing], make_blender: MakeBlender) -> float:
+    """Of the frames in which two objects are whole inside the overlap: at least 70% of each is shown."""
+    shares = []
+    for clip in meetings:
+        blend = make_blender(clip.masks)
+        for frame in clip.frames():
+            _, weight = blend(frame.views)
+            in_a, in_b = frame.objects
+            if all(frame.whole):
+                shares.append(min(np.mean(weight[in_a] >= SOLID), np.mean(1 - weight[in_b] >= SOLID)))
+    return _rate(np.array(shares or [np.nan]), WHOLE)
 
 
 def pixels_shown(weight: Weight, objects: Masks) -> int:

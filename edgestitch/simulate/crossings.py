@@ -4,7 +4,7 @@ A clip is drawn with A on the left, so A's copy lies `parallax` to the right of 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -28,8 +28,8 @@ class Frame:
     views: tuple[Image, Image]
     objects: tuple[Mask, Mask]
     """Where each view shows the object."""
-    seen_whole: bool
-    """Whether one camera sees all of it."""
+    whole: tuple[bool, bool]
+    """Whether each camera sees all of it."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Crossing:
     """B's, against A's."""
     noise: float = 0
     """Its standard deviation in grey levels."""
+    stranger: Cutout | None = None
+    """What B shows in place of the second copy, so that each camera sees an object of its own."""
 
     @property
     def fits(self) -> bool:
@@ -67,10 +69,10 @@ class Crossing:
         """From before the object's first copy enters the overlap until its second has left."""
         rng, width = np.random.default_rng(0), self.cutout.alpha.shape[1]
         places = np.arange(-width, self.overlap + self.parallax, abs(self.speed)).round().astype(int)
-        for place in places if self.speed > 0 else places[::-1]:
+        for place in (places if self.speed > 0 else places[::-1]).tolist():
             a, in_a = self._view(0, place, rng)
             b, in_b = self._view(1, place - self.parallax, rng)
-            yield Frame((a, b), (in_a, in_b), bool(place + width <= self.overlap or place >= self.parallax))
+            yield Frame((a, b), (in_a, in_b), (place + width <= self.overlap, place >= self.parallax))
 
     @property
     def _side(self) -> int:
@@ -78,7 +80,8 @@ class Crossing:
 
     def _view(self, camera: int, left: int, rng: np.random.Generator) -> tuple[Image, Mask]:
         view, mask = self.background.copy(), self.masks[camera]
-        cover = self.cutout.paste(view, self._side + left, self.top)
+        cutout = (self.cutout, self.stranger or self.cutout)[camera]
+        cover = cutout.paste(view, self._side + left, self.top)
         view = with_noise(cv2.convertScaleAbs(view, alpha=self.exposure**camera), self.noise, rng)
         return cv2.copyTo(self._turned(view), mask.view(np.uint8)), self._turned_mask(cover > 0.5) & mask
 
@@ -132,6 +135,16 @@ def crossings(
             exposure=float(rng.uniform(0.85, 1)),
             noise=float(rng.uniform(0, 2 if light == 1 else 4)),
         )
+
+
+def meetings(backgrounds: Sequence[Image], count: int, seed: int = 0) -> Iterator[Crossing]:
+    """Clips of two objects of one shape in different paint. Each camera sees one, and no seam shows both."""
+    for number, clip in enumerate(crossings(backgrounds, count, seed, widths=(WIDTHS[0], 1 / 4))):
+        rng, outline = np.random.default_rng([seed, number, 1]), clip.cutout.alpha
+        path, width = clip.background[clip.top : clip.top + len(outline)], outline.shape[1]
+        if stranger := _standing_out(outline, path, 1, rng):
+            parallax = int(rng.integers(2 * width, clip.overlap - width))
+            yield replace(clip, stranger=stranger, parallax=parallax)
 
 
 def piece_of(backgrounds: Sequence[Image], size: tuple[int, int], rng: np.random.Generator) -> Image:

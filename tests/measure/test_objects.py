@@ -6,8 +6,14 @@ import pytest
 
 from edgestitch.measure import baselines
 from edgestitch.measure.flicker import flicker, still_flicker
-from edgestitch.measure.objects import baseline_blender, model_blender, pixels_shown, score_crossings
-from tests.simulate.poles import pole
+from edgestitch.measure.objects import (
+    baseline_blender,
+    both_shown,
+    model_blender,
+    pixels_shown,
+    score_crossings,
+)
+from tests.simulate.poles import pole, two_poles
 
 
 @pytest.mark.parametrize(
@@ -41,6 +47,14 @@ def test_showing_both_copies_counts_as_doubling():
     scores = score_crossings([pole(), replace(pole(), parallax=250)], lambda masks: show_every_pole)
     assert scores.least_shown == scores.far_shown_frames == 1
     assert scores.doubled_frames > 0.5
+
+
+@pytest.mark.parametrize(("channels", "share"), [([], 0), ([2], 1), ([1, 2], 0)])
+def test_two_objects_count_only_if_each_is_shown(channels, share):
+    def show_a_where_a_view_is_bright(views):
+        return views[0], np.float32((np.maximum(*views)[..., channels] > 200).any(axis=2))
+
+    assert both_shown([two_poles()], lambda masks: show_a_where_a_view_is_bright) == share
 
 
 def test_flicker_is_the_mean_change_inside_the_overlap():

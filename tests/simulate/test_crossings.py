@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgestitch.simulate.crossings import CONTRAST, crossings
+from edgestitch.simulate.crossings import CONTRAST, crossings, meetings
 from edgestitch.simulate.cutouts import HELD_OUT, TRAINING, Cutout
 
 
@@ -29,7 +29,7 @@ def test_the_ground_truth_marks_what_the_views_show(real, stereo_pair):
         contrasts = []
         for frame in clip.frames():
             areas = np.count_nonzero(frame.objects, axis=(1, 2))
-            if frame.seen_whole:
+            if any(frame.whole):
                 assert areas.max() == pytest.approx(clip.area, rel=0.05)
             else:
                 assert not clip.fits
@@ -50,3 +50,11 @@ def test_a_faint_object_has_just_the_contrast_asked_for():
     clip = next(crossings([], 1, faint=20))
     offsets = clip.cutout.colours[0, 0] - clip.background.mean(axis=(0, 1))
     assert sorted(abs(offsets)) == pytest.approx([0, 0, 20], abs=1)
+
+
+def test_a_meeting_holds_two_objects_that_fit_in_the_overlap_apart():
+    clips = list(meetings([], 8))
+    assert len(clips) >= 6
+    for clip in clips:
+        assert clip.fits and clip.parallax >= 2 * clip.cutout.alpha.shape[1]
+        assert not np.array_equal(clip.cutout.colours, clip.stranger.colours)
