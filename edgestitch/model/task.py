@@ -20,6 +20,8 @@ class Task(nn.Module, ABC):
     batch_size: int
     learning_rate: float
     """AdamW's peak. The rate rises to it quickly, then falls to zero."""
+    edition = 1
+    """Goes up when the samples or the loss change, since a run cannot compare the old losses with the new."""
     freezes_norms = False
     """Whether batch norms keep the statistics that they have, as small batches need."""
 

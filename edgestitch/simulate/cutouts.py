@@ -144,13 +144,23 @@ def _banded(x: Field, y: Field, rng: np.random.Generator) -> Field:
     return (np.sin(along * 2 ** rng.uniform(0, 5) + rng.uniform(0, 6)) > 0).astype(np.float32)
 
 
-def _mottled(x: Field, y: Field, rng: np.random.Generator) -> Field:
-    return cv2.resize(rng.random(rng.integers(2, [40, 14]), np.float32), x.shape[::-1])
+def _mottled(x: Field, y: Field, rng: np.random.Generator, finest: tuple[int, int] = (40, 14)) -> Field:
+    return cv2.resize(rng.random(rng.integers(2, finest), np.float32), x.shape[::-1])
 
 
 def _spotted(x: Field, y: Field, rng: np.random.Generator) -> Field:
     grains = np.ceil(rng.uniform(2, 20, 2) * [y.max(), 1]).astype(int)
     return (cv2.resize(rng.random(grains, np.float32), x.shape[::-1]) > 0.5).astype(np.float32)
+
+
+def _veined(x: Field, y: Field, rng: np.random.Generator) -> Field:
+    """The contour lines of a random landscape."""
+    return (np.sin(2 ** rng.uniform(2, 5) * _mottled(x, y, rng, finest=(8, 4))) > 0).astype(np.float32)
+
+
+def _ringed(x: Field, y: Field, rng: np.random.Generator) -> Field:
+    distance = np.hypot(x - rng.random(), y - rng.random() * y.max())
+    return (distance * rng.uniform(2, 10) // 1 % 2).astype(np.float32)
 
 
 def _checked(x: Field, y: Field, rng: np.random.Generator) -> Field:
@@ -164,7 +174,7 @@ def _hatched(x: Field, y: Field, rng: np.random.Generator) -> Field:
 
 TRAINING = Catalogue(
     {_pole: (5, 60), _figure: (2.5, 5), _car: (0.4, 1), _lump: (0.7, 5), _box: (0.5, 12)},
-    (_plain, _shaded, _banded, _mottled, _spotted, _spotted),
+    (_plain, _shaded, _banded, _mottled, _spotted, _veined, _ringed),
     range(0, HUES, 2),
 )
 HELD_OUT = Catalogue(

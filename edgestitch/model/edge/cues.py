@@ -43,6 +43,15 @@ class Cells:
         whole = (8 * mask_a * mask_b - 7).relu()
         return cls(mask_a * mask_b, mask_a - mask_b, feather, previous, a, b, (a - b) * whole)
 
+    def inside(self) -> Tensor:
+        """1 inside the overlap, and 0 for a cell that is half outside it or more."""
+        return (4 * self.both - 2).clamp(0, 1)
+
+    def last_sides(self) -> Tensor:
+        """1 where A showed in the last frame and -1 where B did, or 0 on a first frame."""
+        known = (4 * (self.previous - self.feather).abs().amax(dim=(2, 3), keepdim=True)).clamp(max=1)
+        return known * (16 * self.previous - 8).clamp(-1, 1)
+
 
 def fine_cues(tiles: Tensor) -> Tensor:
     """At the tile's size: each view's detail, and how the views differ."""
@@ -69,12 +78,15 @@ def coarse_cues(cells: Cells) -> Tensor:
     return interleaved(torch.cat(cues, dim=1))
 
 
-def blur(planes: Tensor, spread: float, falloff: int = 2) -> Tensor:
-    """A Gaussian filter, or an exponential one if `falloff` is 1. As two products, INT8 leaves it alone."""
+def blur(planes: Tensor, spread: float, falloff: int = 2, down: float | None = None) -> Tensor:
+    """A Gaussian filter, or an exponential one if `falloff` is 1. As two products, INT8 leaves it alone.
+
+    `down` is the spread along columns, where that differs.
+    """
     filters = []
-    for length in planes.shape[2:]:
+    for length, reach in zip(planes.shape[2:], (down or spread, spread), strict=True):
         places = np.arange(int(length))
-        weights = np.exp(-((abs(places[:, None] - places) / spread) ** falloff) / falloff).round(6)
+        weights = np.exp(-((abs(places[:, None] - places) / reach) ** falloff) / falloff).round(6)
         filters.append(weights / weights.sum(axis=0))
     return planes.new_tensor(filters[0].T) @ (planes @ planes.new_tensor(filters[1]))
 

@@ -5,10 +5,10 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
 from edgestitch.model.edge.cues import CELL, interleaved
-from edgestitch.model.edge.samples import ZOOM
+from edgestitch.model.edge.sheet import ZOOM
 from edgestitch.model.edge.targets import STABILISER
 
-LEAST_CUT = 0.002
+LEAST_CUT = 0.005
 PATCHES = (1, (3, 2)), (2, (3, 2)), (2, (5, 3))
 """The three sizes of patch: tile pixels along a block's side, then rows and columns of blocks."""
 UNSEEN = 9.0
@@ -17,9 +17,9 @@ SMALLEST_OBJECT = 20
 
 
 def cut_error(logarithm: Tensor, cut: Tensor) -> Tensor:
-    """Tweedie's deviance: least at the mean cost, and strictest where cuts are cheap, as seams run there."""
-    root, cut = (logarithm / 2).exp(), cut + LEAST_CUT
-    return root + cut / root - 2 * cut.sqrt()
+    """Least at the root of the cost's mean square, and strictest where cuts are cheap, as seams run there."""
+    guess = logarithm.exp()
+    return (guess - cut - LEAST_CUT).square() / guess
 
 
 def patch_error(blend: Tensor, views: Tensor, masks: Tensor) -> Tensor:

@@ -18,12 +18,14 @@ from edgestitch.model.edge.cues import (
     coarse_cues,
     fine_cues,
 )
+from edgestitch.model.edge.islands import with_islands
+from edgestitch.model.edge.objects import near_objects
 from edgestitch.model.edge.seam import Prices, choose_sides
 from edgestitch.model.network import Network
 
 MAX_SHARPNESS, MAX_LEANING = 24.0, 3.0
 MAX_RESIDUAL = 0.2
-SLIGHT_STEP = 0.06
+SLIGHT_STEP = 0.03
 """As a share of the brightness."""
 
 
@@ -87,10 +89,11 @@ class EdgeNetwork(Network):
         return (blend, reading) if with_reading else blend
 
     def blend(self, reading: Reading, cells: Cells) -> Tensor:
-        objects = reading.objects.detach().sigmoid()
-        sides = choose_sides(reading.cut.detach().exp(), objects, cells, self.prices)
+        cut, chances = reading.cut.detach().exp(), reading.objects.detach().sigmoid()
+        objects = near_objects(chances, cells)
+        sides = with_islands(choose_sides(cut, objects, cells, self.prices), cut, objects, cells)
         logit = _logit(sides, reading)
-        shading = reading.shading.sigmoid() * (1 - objects.amax(dim=1, keepdim=True))
+        shading = reading.shading.sigmoid() * (1 - chances.amax(dim=1, keepdim=True))
         residual = _residual(sides, logit.sigmoid(), shading, cells)
         return interpolate(torch.cat([logit, residual], dim=1), scale_factor=CELL, mode="bilinear")
 
@@ -106,8 +109,8 @@ def _logit(sides: Tensor, reading: Reading) -> Tensor:
 def _residual(sides: Tensor, weight: Tensor, shading: Tensor, cells: Cells) -> Tensor:
     """A multiband blend's coarser bands: the smoother a difference, the more slowly it changes camera."""
     # What only one camera sees counts many times over, so that r has faded by the overlap's border.
-    anchored = sides + 5 * cells.owner
-    middle, broad = (0.5 + 0.5 * blur(anchored, spread).clamp(-1, 1) for spread in (1.5, 3.5))
+    anchored = sides + 2 * cells.owner
+    middle, broad = (0.5 + 0.5 * blur(anchored, spread).clamp(-1, 1) for spread in (2, 5))
     shown = cells.b + weight * (cells.a - cells.b)
     nearby, overall = _exposure_ratios(cells, shading[:, 1:])
     # Spreading a slight step over the whole overlap would only add contours of rounding.

@@ -1,31 +1,28 @@
-"""Training scenes: overlaps, real or made from one picture, with near objects whose places are known.
-
-They are made on a sheet, which is the tile at twice its size. Its pixels are the taps of the tile's gather.
-"""
+"""Training scenes: overlaps, real or made from one picture, with near objects whose places are known."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from edgestitch.layout import contract
 from edgestitch.layout.overlaps import Mask, Overlap
 from edgestitch.layout.tiles import average_taps, place_tiles
 from edgestitch.model.data.augment import augment
 from edgestitch.model.data.pairs import Pair, Pairs
+from edgestitch.model.edge.pasting import Objects, paste_objects
+from edgestitch.model.edge.sheet import HEIGHT, MARGIN, SPEC, WIDTH, ZOOM
 from edgestitch.rig.maps import Image
-from edgestitch.simulate.cutouts import TRAINING, Cutout, Field, backdrop
+from edgestitch.simulate.cutouts import Field, backdrop
 
-SPEC = contract.EDGE_TILE
-ZOOM = 2
-WIDTH, HEIGHT, MARGIN = ZOOM * SPEC.width, ZOOM * SPEC.height, ZOOM * SPEC.margin
 TILE_TO_SHEET = np.array([[ZOOM, 0, (ZOOM - 1) / 2], [0, ZOOM, (ZOOM - 1) / 2], [0, 0, 1]])
 ROWS, COLUMNS = np.indices((HEIGHT, WIDTH), np.float32)
 
 KINDS = {"whole": 0.3, "narrowed": 0.15, "photo": 0.45, "backdrop": 0.1}
 """Chances of a real pair, a strip of one, one photograph seen twice, and a made-up picture seen twice."""
-OBJECTS_ON_REAL, OBJECTS_ON_MADE = (0.65, 0.25, 0.1, 0), (0.05, 0.4, 0.35, 0.2)
-"""Chances of 0 to 3 objects."""
+OBJECTS_ON_REAL, OBJECTS_ON_MADE = (0.65, 0.25, 0.1, 0), (0.25, 0.45, 0.22, 0.08)
+"""Chances of 0 to 3 objects of any size."""
+SMALL_CHANCE, MOST_SMALL = 0.65, 9
+"""A small object is the hardest to assign to its camera, so most made scenes are strewn with them too."""
 GREY_CHANCE, STEP_CHANCE = 0.06, 0.12
 
 
@@ -34,8 +31,7 @@ class Scene:
     sheet: Pair
     tiles: Field
     """The network's input."""
-    objects: Field
-    """2 x HEIGHT x WIDTH: where A, and where B, shows an object that the other has somewhere else."""
+    objects: Objects
     real: bool
     """Whether the views are two photographs, which may hold near objects that nobody has marked."""
 
@@ -52,10 +48,9 @@ def draw_scene(pairs: Pairs, rng: np.random.Generator) -> Scene:
     if kind != "whole":
         sheet = _narrowed(sheet, rng)
     sheet = _turned(sheet, rng)
-    objects = np.zeros((2, HEIGHT, WIDTH), np.float32)
-    for _ in range(rng.choice(4, p=OBJECTS_ON_REAL if real else OBJECTS_ON_MADE)):
-        covers = _paste_near_object(sheet, _cutout(pairs, sheet, rng), rng)
-        objects = objects * (1 - covers) + covers * (1 - covers[::-1])
+    count = int(rng.choice(4, p=OBJECTS_ON_REAL if real else OBJECTS_ON_MADE))
+    small = int(rng.integers(MOST_SMALL)) + 1 if not real and rng.random() < SMALL_CHANCE else 0
+    objects = paste_objects(sheet, pairs, count, small, rng)
     if rng.random() < GREY_CHANCE:
         sheet = Pair.of((cv2.transform(view, np.full((3, 3), 1 / 3)) for view in sheet.views), sheet.masks)
     if rng.random() < STEP_CHANCE:
@@ -63,7 +58,7 @@ def draw_scene(pairs: Pairs, rng: np.random.Generator) -> Scene:
     sheet = augment(sheet, rng)
     feather = Overlap.of_masks(*(mask[::ZOOM, ::ZOOM] for mask in sheet.masks)).feather
     tiles = average_taps(sheet.views, sheet.masks, feather)
-    return Scene(sheet, tiles, objects * (sheet.masks[0] & sheet.masks[1]), real)
+    return Scene(sheet, tiles, objects, real)
 
 
 def _stretched(pair: Pair, rng: np.random.Generator, zoomed: bool) -> Pair:
@@ -122,43 +117,3 @@ def _unequal(sheet: Pair, rng: np.random.Generator) -> Pair:
     return Pair.of(
         map(cv2.transform, sheet.views, (np.diag(np.exp(step)), np.diag(np.exp(-step)))), sheet.masks
     )
-
-
-def _cutout(pairs: Pairs, sheet: Pair, rng: np.random.Generator) -> Cutout:
-    """An object in paint, in a piece of a photograph, or in a colour close to the background's."""
-    outline = TRAINING.outline(round(12 * 10 ** (rng.random() ** 1.5)), rng, tallest=2 * HEIGHT)
-    colours = TRAINING.paint(outline, rng).colours
-    if rng.random() < 0.35:
-        photo = pairs.draw(rng).views[0]
-        size = np.minimum(np.array(outline.shape) * rng.uniform(1, 4), photo.shape[:2]).astype(int)
-        top, left = rng.integers(photo.shape[:2] - size + 1)
-        piece = cv2.resize(photo[top : top + size[0], left : left + size[1]], outline.shape[::-1])
-        share = rng.uniform(0.4, 1)
-        colours = cv2.addWeighted(piece, share, colours, 1 - share, 0)
-    elif rng.random() < 0.3:
-        near = np.array(cv2.mean(sheet.views[0])[:3]) + rng.uniform(-50, 50, 3) * (rng.random(3) < 0.7)
-        colours = (near + 0.2 * (colours - np.array(cv2.mean(colours)[:3]))).clip(0, 255).astype(np.uint8)
-    return Cutout(colours, outline)
-
-
-def _paste_near_object(sheet: Pair, cutout: Cutout, rng: np.random.Generator) -> Field:
-    """Put a copy in each view, at least one of them in the overlap, and return what the two cover."""
-    height, width = cutout.alpha.shape
-    parallax = rng.uniform(3, WIDTH * rng.choice([0.3, 1, 1, 2]))
-    anchor = rng.uniform(MARGIN - 0.7 * width, WIDTH - MARGIN - 0.3 * width)
-    lefts = np.array([0, -parallax]) + anchor + parallax * rng.integers(2)
-    top = rng.uniform(min(0, HEIGHT - height), max(0, HEIGHT - height)) + rng.normal(
-        0, 0.1 * min(height, HEIGHT)
-    )
-    # Real cameras see an object from two sides, and blur it when it moves.
-    unlike, smear = rng.random() < 0.5, 0.3 + 2.5 * rng.random() ** 4
-    covers = []
-    for view, left in zip(sheet.views, lefts, strict=True):
-        scale, lean, drop = unlike * rng.normal(0, [0.06, 4 / height, 1.5])
-        warp = np.array([[1 + scale, lean, 12 - lean * height / 2], [0, 1, 6 + drop]])
-        size = (round(width * (1 + scale)) + 24, height + 12)
-        colours = cv2.warpAffine(cutout.colours, warp, size, borderMode=cv2.BORDER_REPLICATE)
-        alpha = cv2.warpAffine(cutout.alpha, warp, size)
-        copy = Cutout(*(cv2.GaussianBlur(plane, (7, 3), smear, sigmaY=0.4) for plane in (colours, alpha)))
-        covers.append(copy.paste(view, round(left) - 12, round(top) - 6))
-    return np.stack(covers).clip(0, 1)

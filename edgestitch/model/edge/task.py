@@ -15,12 +15,14 @@ from edgestitch.model.data.pairs import Pair, Pairs
 from edgestitch.model.edge.cues import CELL
 from edgestitch.model.edge.loss import cut_error, hidden_share, patch_error
 from edgestitch.model.edge.samples import draw_scene
-from edgestitch.model.edge.targets import cut_cost, label_weights, shrunk
+from edgestitch.model.edge.sheet import shrunk
+from edgestitch.model.edge.targets import cut_cost, label_weights
 from edgestitch.model.task import Batch, Sample, Task
 from edgestitch.rig.maps import Image
 
 
 class EdgeTask(Task):
+    edition = 2
     steps = 6_000
     batch_size = 8
     learning_rate = 6e-3
@@ -28,15 +30,14 @@ class EdgeTask(Task):
     def sample(self, pairs: Pairs, rng: np.random.Generator) -> Sample:
         scene = draw_scene(pairs, rng)
         a, b = (np.divide(view, 255, dtype=np.float32) for view in _filled(scene.sheet))
-        objects = np.stack([shrunk(plane) for plane in scene.objects])
         difference = shrunk(cv2.absdiff(a, b)).max(axis=2)
         return {
             "tiles": scene.tiles,
             # The colours come in a random order, so one of them stands for all three.
             "views": np.stack([a[..., 0], b[..., 0]]),
             "cut": cut_cost(a, b, scene.sheet.masks[0] & scene.sheet.masks[1])[None],
-            "objects": objects,
-            "label_weights": label_weights(objects.max(axis=0), difference, scene.real)[None],
+            "objects": scene.objects.covers,
+            "label_weights": label_weights(scene.objects, difference, scene.real)[None],
         }
 
     def losses(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:

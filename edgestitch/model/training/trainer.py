@@ -55,6 +55,7 @@ class Trainer:
             "model": network.kind,
             "starting weights": _fingerprint(network),
             "loss's weights": _fingerprint(task),
+            "loss's edition": task.edition,
             "pairs": len(pairs),
             "steps": task.steps,
             "batch size": task.batch_size,
@@ -147,12 +148,13 @@ class Trainer:
 
     def _resume(self) -> None:
         last = Checkpoint.load(self.folder / LAST)
-        earlier = last.notes.get("run", {})
+        earlier = {"loss's edition": 1} | last.notes.get("run", {})
         for name, value in self.identity.items():
             if earlier.get(name) != value:
                 raise EdgestitchError(
                     f"{self.folder} holds another run ({name}: {earlier.get(name)}, not {value}). "
-                    "Repeat its command to resume it, or choose another folder."
+                    "Repeat its command to resume it, or choose another folder, "
+                    f"with --from {self.folder / LAST} to build on it."
                 )
         self.network.load_state_dict(last.network.state_dict())
         self.optimiser.restore(last.state)

@@ -10,8 +10,8 @@ from edgestitch.engine.onnx_runner import OnnxRunner
 from edgestitch.layout import contract, reference
 from edgestitch.layout.layout import Layout
 from edgestitch.measure.flicker import still_flicker
-from edgestitch.measure.objects import model_blender, score_crossings
-from tests.simulate.poles import pole
+from edgestitch.measure.objects import both_shown, model_blender, score_crossings
+from tests.simulate.poles import pole, two_poles
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,12 @@ def test_a_pole_is_shown_once_in_every_frame(edge, stereo_pair, angle, speed):
 def test_a_pole_that_only_one_camera_sees_is_shown(edge, stereo_pair, speed):
     clip = replace(pole(stereo_pair[0][200:]), parallax=230, speed=speed)
     assert score_crossings([clip], model_blender(edge)).far_shown_frames >= 0.95
+
+
+@pytest.mark.parametrize(("angle", "speed"), [(0, 9), (90, -14)])
+def test_two_poles_that_one_camera_each_sees_are_both_shown(edge, stereo_pair, angle, speed):
+    clip = replace(two_poles(stereo_pair[0][200:]), angle=angle, speed=speed)
+    assert both_shown([clip], model_blender(edge)) >= 0.8
 
 
 def test_the_seam_holds_still(edge, stereo_pair):

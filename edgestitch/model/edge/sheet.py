@@ -1,0 +1,16 @@
+"""Training scenes are made on a sheet: the tile at twice its size. Its pixels are the gather's taps."""
+
+import cv2
+
+from edgestitch.layout import contract
+from edgestitch.model.edge.cues import CELL
+from edgestitch.simulate.cutouts import Field
+
+SPEC = contract.EDGE_TILE
+ZOOM = 2
+WIDTH, HEIGHT, MARGIN = ZOOM * SPEC.width, ZOOM * SPEC.height, ZOOM * SPEC.margin
+
+
+def shrunk(plane: Field, times: int = ZOOM * CELL) -> Field:
+    """Means over squares: by default, from a sheet to its cells."""
+    return cv2.resize(plane, None, fx=1 / times, fy=1 / times, interpolation=cv2.INTER_AREA)
