@@ -14,7 +14,7 @@ DOUBT = 0.6
 """The chance of an object below which a cell is taken for background."""
 TOLERANCE = 0.15
 """The share of an object that may go for free, since its two copies never measure quite the same."""
-BY_BORDER = 0.25
+BY_BORDER = 0.4
 """What an object counts for where its camera's view ends. To save it there, the seam must often cut it."""
 BORDERLAND = 0.2, 0.32
 """Over these shares of the overlap from that border, it comes to count in full."""

@@ -21,19 +21,19 @@ class Prices:
 
     length: float = 0.002
     """Passing any cell. It keeps noise from steering the seam, and the seam straight beyond the overlap."""
-    sideways: float = 1.1
-    """A cut along a row, against one down a column."""
+    sideways: float = 2.5
+    """A cut along a row, against one down a column. Things stand upright, so it breaks more of them."""
     border: float = 10.0
     """Running by the overlap's border, where there is no room to blend, as a multiple of the cut there."""
     off_centre: float = 0.0002
     """Running at the border and not down the middle, for each row. It settles ties."""
-    hiding: float = 4.0
-    """Losing a row of a near object."""
+    hiding: float = 2.5
+    """Losing a row of a near object. At more, a misread kerb can pull the seam through a post."""
     swallowing: float = 4.0
     """More for that if both cameras see it, as either alone would have shown it."""
     parting: float = 10.0
     """Each cell of a near object whose two copies the seam runs closely between."""
-    tearing: float = 10.0
+    tearing: float = 20.0
     """Running sideways through a cell of something upright, which would set its top beside its bottom."""
     moving: float = 0.03
     """Giving a cell to the other camera than in the last frame, as a multiple of the cut there."""
