@@ -57,7 +57,7 @@ def object_row(clips: Sequence[Crossing], make_blender: MakeBlender) -> list[str
 def limits(blender: MakeBlender, photos: Sequence[Image], count: int) -> Table:
     """Thinner and fainter objects than the model is meant for."""
     table = Table("objects", *COLUMNS)
-    for parts in (8, 12, 16, 24):
+    for parts in (6, 8, 12, 16, 24):
         clips = list(crossings(photos, count, widths=(1 / parts, 1 / parts)))
         table.add_row(f"1/{parts} of the overlap wide", *object_row(clips, blender))
     for contrast in (30, 20, 12):
