@@ -61,14 +61,14 @@ def shares_shown(crossing: Crossing, blend: Blender) -> list[float]:
 
 def both_shown(meetings: Iterable[Crossing], make_blender: MakeBlender) -> float:
     """Of the frames in which two objects are whole inside the overlap: at least 70% of each is shown."""
-    shares = []
+    shares: list[float] = []
     for clip in meetings:
         blend = make_blender(clip.masks)
         for frame in clip.frames():
             _, weight = blend(frame.views)
             in_a, in_b = frame.objects
             if all(frame.whole):
-                shares.append(min(np.mean(weight[in_a] >= SOLID), np.mean(1 - weight[in_b] >= SOLID)))
+                shares.append(min(float(np.mean(own >= SOLID)) for own in (weight[in_a], 1 - weight[in_b])))
     return _rate(np.array(shares or [np.nan]), WHOLE)
 
 
