@@ -109,8 +109,8 @@ def _logit(sides: Tensor, reading: Reading) -> Tensor:
 def _residual(sides: Tensor, weight: Tensor, shading: Tensor, cells: Cells) -> Tensor:
     """A multiband blend's coarser bands: the smoother a difference, the more slowly it changes camera."""
     # What only one camera sees counts many times over, so that r has faded by the overlap's border.
-    anchored = sides + 2 * cells.owner
-    middle, broad = (0.5 + 0.5 * blur(anchored, spread).clamp(-1, 1) for spread in (2, 5))
+    anchored, pin = sides + 2 * cells.owner, blur(cells.owner, 2)
+    middle, broad = (0.5 + 0.5 * (blur(anchored, spread) + 1.5 * pin).clamp(-1, 1) for spread in (2, 5))
     shown = cells.b + weight * (cells.a - cells.b)
     nearby, overall = _exposure_ratios(cells, shading[:, 1:])
     # Spreading a slight step over the whole overlap would only add contours of rounding.
