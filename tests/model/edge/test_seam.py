@@ -66,8 +66,7 @@ def test_an_object_that_one_camera_sees_whole_is_shown_once(width, parallax, ste
     objects = (covers & ~covers.flip(0)).float()
     chosen = sides(0.02 + objects.amax(dim=0), objects, tiles=painted(covers, [RED, RED], last_seam))
     shown = torch.where(chosen > 0, *covers).sum() / (20 * width)
-    assert shown >= 0.75
-    assert shown <= 1 or parallax + width > COLUMNS - 2 * MARGIN
+    assert 0.75 <= shown <= 1
 
 
 @given(st.integers(4, 8), st.integers(8, 12), st.integers(4, 8))
